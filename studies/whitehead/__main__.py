@@ -5,16 +5,19 @@ that had finished, redoes only TV, the default method and the figures.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from lowcount.cluster import map_items
+from lowcount.devices import pick_device
 from lowcount.io import write_json, write_table
 from lowcount.outputs import staged
 from lowcount.progress import track
 from studies.whitehead.evaluation import evaluate
 from studies.whitehead.presets import PRESETS, Preset
-from studies.whitehead.runs import BEDS, TEST_SEED, simulate_bed, tuned_settings
+from studies.whitehead.runs import BEDS, KEPT, TEST_SEED, fit_and_keep, simulate_bed, tuned_settings
 from studies.whitehead.uncertainty import validate
 
 
@@ -32,6 +35,13 @@ def run(preset: Preset, work: Path, results: Path, device=None, **cluster) -> di
         )
         for name in BEDS
     }
+    slow = [
+        (bed.folder, method, settings[method], index)
+        for name, bed in beds.items()
+        for method in KEPT
+        for index in range(repeats.get(method, 1) if name == "lung" else 1)
+    ]
+    map_items(partial(fit_and_keep, device=device), slow, "deep image priors", **cluster)
     with staged(results) as scratch:
         summaries = []
         for name, bed in beds.items():
@@ -62,10 +72,13 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--preset", choices=PRESETS, default="hour")
     parser.add_argument("--device")
-    parser.add_argument("--scheduler", help="a Dask scheduler for the grid searches")
+    parser.add_argument("--scheduler", help="a Dask scheduler whose workers see the output folder")
+    parser.add_argument("--workers", type=int, help="by default one for each core, or one on a GPU")
     options = parser.parse_args()
-    folder = options.output / options.preset
-    cluster = {"scheduler": options.scheduler} if options.scheduler else {"workers": 1}
+    folder = options.output.resolve() / options.preset
+    cluster = {"scheduler": options.scheduler, "workers": options.workers}
+    if not any(cluster.values()) and pick_device(options.device).type != "cpu":
+        cluster["workers"] = 1
     tables = run(
         PRESETS[options.preset], folder / "runs", folder / "results", options.device, **cluster
     )

@@ -23,6 +23,8 @@ from studies.whitehead.presets import Preset
 TUNING_SEED, TEST_SEED = 500_000, 1_000_000
 # Each bed's organ, and the height of its centre above the top of the liver.
 BEDS = {"lung": ("left_lung", 70.0), "liver": ("liver", -70.0)}
+# The methods that are slow enough to keep on disk.
+KEPT = ("dip-combined", "dip-sequential", "dip")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Bed:
         return lowcount.patlak(estimate, blood=self.blood, t_star_min=20)
 
     def estimate(self, method: str, settings: dict, realisation: int = 0, **options):
-        """A method's result and its CPU seconds. Only the deep image priors are worth keeping."""
+        """A method's result and its CPU seconds."""
         path = self.folder / f"{method}-{realisation}.nii.gz"
         record = self.folder / f"{method}-{realisation}_run.json"
         kept = json.loads(record.read_text()) if record.exists() else {}
@@ -69,10 +71,16 @@ class Bed:
         estimate = lowcount.denoise(scan, method=method, seed=realisation, **settings, **options)
         estimate = replace(estimate, scan=estimate.scan.with_data(estimate.data))
         cpu_s = time.process_time() - start
-        if method.startswith("dip"):
+        if method in KEPT:
             lowcount.save(estimate, path)
             write_json({"settings": settings, "cpu_s": cpu_s}, record)
         return estimate, cpu_s
+
+
+def fit_and_keep(job: tuple[Path, str, dict, int], **options) -> None:
+    """One worker's share: a bed's folder, and the arguments of its `estimate`."""
+    folder, *arguments = job
+    Bed(folder).estimate(*arguments, **options)
 
 
 def simulate_bed(folder: Path, preset: Preset, name: str, seed: int, realisations: int) -> Bed:
@@ -118,18 +126,20 @@ def tuned_settings(folder: Path, preset: Preset, **options) -> dict[str, dict]:
     """Each method's best settings on the lung bed of another person, as the paper's grid search."""
     bed = simulate_bed(folder, preset, "lung", TUNING_SEED, 1)
     settings = {}
-    for method, grid in preset.grids.items():
-        pair = (
-            _last_frames(scan, preset.tuning_frames[method]) for scan in (bed.scan(), bed.truth)
-        )
-        fixed = preset.fixed.get(method, {})
-        trials = lowcount.tune(*pair, method, grid, output=folder / method, **fixed, **options)
-        settings[method] = fixed | best_settings(trials)
+    for method, grids in preset.grids.items():
+        count, fixed = preset.tuning_frames[method], preset.fixed.get(method, {})
+        pair = [_some_frames(scan, count) for scan in (bed.scan(), bed.truth)]
+        searches = [
+            lowcount.tune(*pair, method, grid, output=folder / method / str(n), **fixed, **options)
+            for n, grid in enumerate(grids, 1)
+        ]
+        settings[method] = fixed | best_settings(min(searches, key=lambda each: each.score.min()))
     return settings
 
 
-def _last_frames(scan: lowcount.Scan, count: int) -> lowcount.Scan:
-    return replace(scan, array=scan.data[..., -count:], frames=None)
+def _some_frames(scan: lowcount.Scan, count: int) -> lowcount.Scan:
+    chosen = ((np.arange(count) + 0.5) * scan.n_frames / count).astype(int)
+    return replace(scan, array=scan.data[..., chosen], frames=None)
 
 
 def _in_memory(path: Path) -> lowcount.Scan:

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -14,3 +16,5 @@ def test_the_study_runs_and_keeps_its_slow_results(tmp_path, monkeypatch):
     assert (lung.suv_peak <= lung.suv_max).all()
     assert np.isfinite(tables["uncertainty"].stated_sd).all()
     assert len(list(tmp_path.glob("runs/lung/dip*_run.json"))) == 5
+    chosen = json.loads((tmp_path / "results" / "settings.json").read_text())
+    assert chosen["tv"] == {"weight": 0.3}  # From the better of its two grids.
