@@ -34,6 +34,13 @@ _LOCAL_SETTINGS: dict[str, object] = {
     # Compiled code can hold a worker's interpreter for minutes, which is no sign of death.
     "distributed.scheduler.worker-ttl": None,
     "distributed.worker.profile.enabled": False,
+    # Scans go along with the function, which costs little on one machine.
+    "distributed.admin.large-graph-warning-threshold": "10GB",
+    # Dask has glibc hand every freed array back to the system, which halves PyTorch's speed.
+    "distributed.nanny.pre-spawn-environ": {
+        "MALLOC_TRIM_THRESHOLD_": 2**28,
+        "MALLOC_MMAP_THRESHOLD_": 2**25,
+    },
 }
 # PyTorch has one seed per process, so two items at once would make neither repeatable.
 _ONE_AT_A_TIME = threading.Lock()

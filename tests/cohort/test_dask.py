@@ -133,7 +133,9 @@ def test_local_workers_divide_the_cores_and_leave_no_trace(monkeypatch):
     def look_up(name):
         return os.environ[name] if name else look_up(name)
 
-    found = dict(outcomes(look_up, ["OMP_NUM_THREADS", "", "NUMBA_NUM_THREADS"], "", workers=2))
+    names = ["OMP_NUM_THREADS", "", "NUMBA_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_"]
+    found = dict(outcomes(look_up, names, "", workers=2))
+    assert int(found[3]) > 100e6
     assert found[0] == found[2] == "3" and isinstance(found[1], RecursionError)
     assert dict(os.environ) == before
 
