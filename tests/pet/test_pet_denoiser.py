@@ -71,6 +71,43 @@ def test_a_spot_that_fits_no_kinetics_survives(study, estimate, curve, least):
     assert np.abs(kept[added == 0][8:]).max() < 0.15 * added.max()
 
 
+def test_nothing_shows_where_the_tracer_has_not_arrived(study):
+    late = ndimage.binary_dilation(study.phantom.mask("aorta"), iterations=5)
+    late[..., 4:] = False
+    noisy = study.scan.data.copy()
+    noisy[late, :3] = 0
+    result = lowcount.denoise(study.scan.with_data(noisy)).data
+    deep = ndimage.binary_erosion(late, iterations=3, border_value=1)
+    assert result[deep, :3].max() < 0.05 * study.noise_free.frame(-1)[study.phantom.body].mean()
+
+
+def test_a_lone_event_in_an_empty_frame_is_noise_and_a_bolus_there_is_not(study, estimate):
+    raw, truth = study.scan.data[..., :2], study.noise_free.data[..., :2]
+    tissue = study.noise_free.frame(-1)[study.phantom.body].mean()
+    events = (raw > tissue) & (truth < 0.1 * tissue)
+    assert events.sum() > 5
+    assert (estimate.data[..., :2] / raw.clip(tissue))[events].max() < 0.6
+
+    vein = np.zeros(study.scan.shape, dtype=np.float32)
+    vein[20, 32, :, 0] = 500 * tissue
+    vein = ndimage.gaussian_filter(vein, (1, 1, 0, 0))
+    kept = lowcount.denoise(study.scan.with_data(study.scan.data + vein)).data - estimate.data
+    assert np.vdot(kept, vein) / np.vdot(vein, vein) == pytest.approx(1, abs=0.05)
+
+
+def test_a_spot_in_the_air_in_one_frame_survives(study):
+    noisy = np.pad(study.scan.data, [(0, 0), (0, 32), (0, 0), (0, 0)])
+    noisy[40:43, 86:89, 6:9, 0] = study.noise_free.frame(-1)[study.phantom.body].mean() * 20
+    result = lowcount.denoise(noisy, voxel_size_mm=4).data
+    assert result[40:43, 86:89, 6:9, 0].mean() == pytest.approx(noisy[41, 87, 7, 0], rel=0.15)
+
+
+def test_no_value_is_so_small_that_dividing_by_it_overflows(study):
+    noisy = study.scan.data * np.where(study.phantom.body, 1, np.float32(1e-25))[..., None]
+    result = lowcount.denoise(study.scan.with_data(noisy)).data
+    assert result[result > 0].min() > 1e-9 * result.max()
+
+
 def test_a_moved_frame_improves_where_it_lies(study):
     noisy = study.scan.data.copy()
     noisy[..., 19], truth, body = (

@@ -7,8 +7,9 @@ from scipy.ndimage import gaussian_filter
 
 from lowcount.devices import fast_precision
 from lowcount.methods.pet import network, tiles
-from lowcount.methods.pet.blur import blur
+from lowcount.methods.pet.blur import blur, noise_gain
 from lowcount.methods.pet.components import decompose, mix
+from lowcount.methods.pet.faint import keep_faint
 from lowcount.methods.pet.refit import refit_frames
 from lowcount.methods.pet.residual import Residual, slow_to_fast
 from lowcount.methods.pet.spots import refit_spots
@@ -20,6 +21,12 @@ def test_blur_matches_scipy_and_keeps_totals(shape, width):
     blurred = blur(torch.from_numpy(volume), width, (4, 4, 1.25)).numpy()
     assert np.allclose(blurred, gaussian_filter(volume, (width, width, 2 * width)), atol=1e-5)
     assert blurred.sum() == pytest.approx(volume.sum(), rel=1e-4)
+
+
+def test_the_noise_gain_is_the_sd_of_blurred_noise():
+    noise = torch.tensor(np.random.default_rng(0).normal(size=(4000, 3, 6, 9)), dtype=torch.float32)
+    spread = blur(noise, 1.0, (4, 4, 2)).std(dim=0)
+    assert torch.allclose(noise_gain(noise, 1.0, (4, 4, 2)), spread, rtol=0.05)
 
 
 @given(st.tuples(*[st.integers(1, 190)] * 3), st.integers(1, 1000))
@@ -92,3 +99,14 @@ def test_a_shrunken_spot_gets_its_curve_back_and_nothing_else_changes():
     result = residual.estimate().numpy()
     assert result[:, 12, 12, 12] - 10 == pytest.approx(rising.ravel(), abs=1.2)
     assert np.abs(result[:, :4] - 10).max() < 1e-3
+
+
+@pytest.mark.parametrize("width", [1.0, 3.0])
+def test_a_faint_spot_comes_back_no_higher_than_it_is_and_activity_is_kept(width):
+    spot = np.exp(-np.square(np.indices((48, 48, 48)) - 24).sum(axis=0) / (2 * width**2))[None]
+    residual = residual_of(10 + 2 * spot, np.full_like(spot, 10))
+    keep_faint(residual, torch.ones(1))
+    gained = residual.estimate().numpy() - 10
+    assert 0.5 < np.vdot(gained, spot) / np.vdot(2 * spot, spot) < 1.15
+    assert abs(gained.mean()) < 1e-3
+    assert gained[:, :12].var() < 0.03  # Of the noise's.

@@ -23,10 +23,7 @@ def stretch(voxel_mm: Sequence[float]) -> list[float]:
 
 def blur(volumes: Tensor, width: float, voxel_mm: Sequence[float]) -> Tensor:
     """Blur the last three axes by a Gaussian whose SD is `width`. Totals are kept."""
-    z, y, x = (
-        _matrix(length, width * factor).to(volumes.device)
-        for length, factor in zip(volumes.shape[-3:], stretch(voxel_mm), strict=True)
-    )
+    z, y, x = _matrices(volumes, width, voxel_mm)
 
     def blurred(part: Tensor) -> Tensor:
         return (z @ (y @ (part @ x.T)).flatten(-2)).view(part.shape)
@@ -39,10 +36,22 @@ def blur(volumes: Tensor, width: float, voxel_mm: Sequence[float]) -> Tensor:
     return result
 
 
+def noise_gain(like: Tensor, width: float, voxel_mm: Sequence[float]) -> Tensor:
+    """The SD of unit white noise after `blur`. It is higher at the faces of the volume."""
+    z, y, x = (matrix.norm(dim=1) for matrix in _matrices(like, width, voxel_mm))
+    gain: Tensor = z[:, None, None] * y[:, None] * x
+    return gain
+
+
 def voxels_under(width: float, shape: Sequence[int], voxel_mm: Sequence[float]) -> float:
     """The sum of a Gaussian whose peak is one."""
     spans = (width * factor * math.sqrt(math.tau) for factor in stretch(voxel_mm))
     return math.prod(min(length, span) for length, span in zip(shape[-3:], spans, strict=True))
+
+
+def _matrices(like: Tensor, width: float, voxel_mm: Sequence[float]) -> list[Tensor]:
+    axes = zip(like.shape[-3:], stretch(voxel_mm), strict=True)
+    return [_matrix(length, width * factor).to(like.device) for length, factor in axes]
 
 
 @lru_cache(maxsize=256)

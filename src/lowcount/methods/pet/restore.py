@@ -11,28 +11,20 @@ _WIDTHS = (3.2, 1.6, 0.8)
 # The bar lies this far above the noise's own 99th percentile: at 6 SD for Gaussian noise in one
 # frame. Lower lets noise spikes back in.
 _MARGIN = 1.35
-# The share that always comes back on the scale of a small lesion. It costs 2% in the frames' MSE,
-# and 6% in Ki's or a static scan's. Without it, lesions too faint to prove are harder to rank.
-_FAINT_SHARE = 0.3
+# The share of a frame's mean noise per count that is held to apply everywhere in it.
+_LEAST_DISPERSION = 0.5
 
 
-def keep_faint(residual: Residual, curves: Tensor) -> None:
-    """Take back a part of the evidence for lesions that no test can tell from noise."""
-    signal = residual.blur(residual.along(curves), 1.0).mul_(_FAINT_SHARE)
-    size = _FAINT_SHARE * residual.white / residual.voxels_under(2**0.5) ** 0.5
-    residual.take_back(curves, signal, size * residual.level)
-
-
-def restore_signal(residual: Residual, groups: list[Tensor]) -> None:
+def restore_signal(residual: Residual, groups: list[Tensor], scale: Tensor) -> None:
     """Take back whatever noise cannot explain.
 
     Each frame is tested alone. Then each (t, n) group of orthonormal curves is tested as one, for
-    what is too faint for any one frame.
+    what is too faint for any one frame. `scale` is the (t, 1, 1, 1) unit of each frame.
     """
     if not len(residual.body):
         return
     level = _steady(residual.frame_level).clamp_(min=0.2 * residual.typical)
-    _test_frames(residual, level)
+    _test_frames(residual, level, scale)
     if groups:
         # A spike in one frame has been judged, and must not sway a test of many.
         spikes = _tails(residual.sampled(residual.removed) / residual.sampled(level)).median()
@@ -43,10 +35,14 @@ def restore_signal(residual: Residual, groups: list[Tensor]) -> None:
             _test_together(residual, curves, evidence, mix(curves.square().T, variance).sqrt_())
 
 
-def _test_frames(residual: Residual, level: Tensor) -> None:
+def _test_frames(residual: Residual, level: Tensor, scale: Tensor) -> None:
     # Where an image cannot be negative, its cold parts have tall spikes of noise.
     skewed = residual.non_negative
     mean = residual.estimate().clamp_(min=0).add_(level, alpha=0.5) if skewed else None
+    if mean is not None and len(mean) > 1:
+        # A lone event in an empty frame has no noise around it, and is noise all the same.
+        least = (_LEAST_DISPERSION * _dispersion(residual, scale) * mean).sqrt_()
+        level = least.clamp_(min=level)
     found: dict[int, list[tuple[Tensor, float]]] = {}
     for width in _WIDTHS:
         score = residual.blur(residual.removed, width)
@@ -64,6 +60,13 @@ def _test_frames(residual: Residual, level: Tensor) -> None:
     for index, gates in found.items():
         signal, sd = _gated(residual, residual.removed[index], level[index], gates)
         residual.take_back_frame(index, signal, sd)
+
+
+def _dispersion(residual: Residual, scale: Tensor) -> Tensor:
+    """Each frame's finest noise variance over its mean, which is about the height of one event."""
+    variance = torch.stack([residual.fine(frame).square_().sum() for frame in residual.removed])
+    total = residual.noisy.sum((1, 2, 3), keepdim=True).clamp_(min=1e-20)
+    return _steady(scale * variance.view_as(scale) / total) / scale
 
 
 def _test_together(residual: Residual, curves: Tensor, evidence: Tensor, level: Tensor) -> None:
