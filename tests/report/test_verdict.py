@@ -43,6 +43,22 @@ def test_a_spot_erased_from_one_frame_fails_and_is_located(study, ideal):
     assert np.abs(np.subtract(found.voxel, liver_voxel(study))).max() <= 2
 
 
+def test_a_lone_event_is_no_feature_but_the_only_spot_of_an_empty_frame_is():
+    rng = np.random.default_rng(0)
+    truth = np.ones((40, 40, 24, 4))
+    truth[20:, ..., 1] = truth[..., 0] = 0.001
+    raw = 2.0 * rng.poisson(truth / 2)
+    raw[30, 30, 12, 1] = 60
+
+    def status():
+        scan = Scan.from_array(raw, 4.0)
+        return checks(scan, Estimate(scan.with_data(truth)))["Structure removed"].status
+
+    assert status() == "pass"
+    raw[10:13, 10:13, 10:13, 0] = 60
+    assert status() == "fail"
+
+
 def test_a_lasting_lesion_fails_when_erased_or_invented_but_not_when_trimmed(study, ideal):
     lesion = spot(study, 2.0)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from lowcount.kinetics.result import Fit
 from lowcount.motion import Motion
-from lowcount.report.structure import largest_change
+from lowcount.report.structure import event_heights, largest_change
 from lowcount.report.survey import Survey
 from lowcount.report.verdict import Check, Status
 from lowcount.scan import Array
@@ -30,8 +30,11 @@ def check_structure(survey: Survey, method: str) -> Check:
     body = survey.checked.pick(survey.scan_mask(0))
     poisson = survey.scan.kind == "planar" and not ((raw % 1 > 0) | (raw < 0)).any()
     counts = np.abs(survey.raw.totals * survey.frame_weights)
+    events = event_heights(raw, denoised) * (survey.scan.kind == "dynamic")
     changes = {
-        index: largest_change(raw[..., index], denoised[..., index], body, poisson=poisson)
+        index: largest_change(
+            raw[..., index], denoised[..., index], body, poisson=poisson, event=events[index]
+        )
         for index in np.flatnonzero(counts >= FEWEST_COUNTS * counts.mean()).tolist()
     }
     frame: int | None = max(changes, key=lambda index: changes[index].share)

@@ -18,6 +18,8 @@ from lowcount.window import block_mean
 CLEAR_SDS = 6.5
 # Of the typical tissue value. Differences below this matter to nobody, however sure they are.
 FAINTEST = 0.1
+# OSEM's tallest lone events move the mean of 27 voxels by up to this many mean heights.
+TALLEST_EVENT = 2.0
 SURROUND_VOXELS = 7
 NOISE_VOXELS = 11
 SIZES = 3
@@ -32,13 +34,19 @@ class Change:
 
 
 def largest_change(
-    raw: Array, denoised: Array, body: Array, *, noise: Array | None = None, poisson: bool = False
+    raw: Array,
+    denoised: Array,
+    body: Array,
+    *,
+    noise: Array | None = None,
+    poisson: bool = False,
+    event: float = 0.0,
 ) -> Change:
     """The clear feature that differs most between two (x, y, z) images.
 
     The noise is read from their difference, where a pattern that fills the image would pass for
     it. That is avoided if `noise` gives a sample of the noise alone, or if `poisson` says that
-    `raw` is a planar image of counts.
+    `raw` is a planar image of counts. `event` is from `event_heights`.
     """
     sample = raw - denoised if noise is None else noise
     seen = np.isfinite(sample)
@@ -58,7 +66,10 @@ def largest_change(
         sd = _local_sd(alone, inside)
         if poisson:
             sd = np.minimum(sd, np.sqrt((1 / 9 - 1 / SURROUND_VOXELS**2) / level / scale.prod()))
-        share, voxel = _largest_share(before, after, inside & (np.abs(removed) > CLEAR_SDS * sd))
+        clear = inside & (np.abs(removed) > CLEAR_SDS * sd)
+        # A few events in an empty frame have no noise around them, and are no feature either.
+        clear &= np.abs(before - after) > TALLEST_EVENT * event / level / scale.prod()
+        share, voxel = _largest_share(before, after, clear)
         if share > largest.share:
             largest = Change(share, tuple((voxel * scale + (scale - 1) // 2)[::-1].tolist()))
         halves = np.where(np.array(root.shape) >= 2 * NOISE_VOXELS, 2, 1)
@@ -66,6 +77,21 @@ def largest_change(
             break
         images, scale = [block_mean(image, halves) for image in images], scale * halves
     return largest
+
+
+def event_heights(raw: Array, denoised: Array) -> Array:
+    """For each frame of two series, the noise's variance over the mean: about one event's height.
+
+    It is capped by the neighbouring frames', or a frame's only feature could pass for an event.
+    """
+    heights = np.array(
+        [
+            np.nansum(np.square(before - after, dtype=float)) / (np.nansum(np.abs(before)) or 1)
+            for before, after in zip(raw.T, denoised.T, strict=True)
+        ]
+    )
+    around = np.pad(heights, 1)
+    return np.asarray(np.minimum(heights, 2 * np.maximum(around[:-2], around[2:])))
 
 
 def _local_sd(noise: Array, body: Array) -> Array:
