@@ -17,7 +17,8 @@ from lowcount.outputs import staged
 from lowcount.progress import track
 from studies.whitehead.evaluation import evaluate
 from studies.whitehead.presets import PRESETS, Preset
-from studies.whitehead.runs import BEDS, KEPT, TEST_SEED, fit_and_keep, simulate_bed, tuned_settings
+from studies.whitehead.runs import BEDS, KEPT, TEST_SEED, fit_and_keep, simulate_bed
+from studies.whitehead.search import tuned_settings
 from studies.whitehead.uncertainty import validate
 
 

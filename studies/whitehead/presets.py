@@ -16,7 +16,7 @@ class Preset:
     grids, fixed
         For each method, the grids that are searched, and the settings that are not.
     tuning_frames
-        For each method, how many frames the search uses, spread evenly over the scan.
+        For each method, how many frames its grids are tried on, and how many their finalists.
     dip_realisations, realisations
         Noise realisations of the lung bed: for the two regimes, and for the default method.
     """
@@ -27,7 +27,7 @@ class Preset:
     passes: slice
     grids: dict[str, list[dict[str, list]]]
     fixed: dict[str, dict]
-    tuning_frames: dict[str, int]
+    tuning_frames: dict[str, tuple[int, int]]
     dip_realisations: int
     realisations: int = 10
 
@@ -52,7 +52,7 @@ FULL = Preset(
     | {"dip": [{"max_steps": [20, 35, 60, 100, 200, 657]}]}
     | _regime_grids(input_noise=[0.3, 1.0], learning_rate=[1e-3, 1e-2], max_steps=[150, 5000]),
     fixed={},
-    tuning_frames={"tv": 16, "dip": 2, "dip-sequential": 2, "dip-combined": 16},
+    tuning_frames={"tv": (16, 16), "dip": (2, 16)} | dict.fromkeys(_REGIMES, (4, 16)),
     dip_realisations=10,
 )
 HOUR = replace(
@@ -62,8 +62,8 @@ HOUR = replace(
     | {"dip": [{"max_steps": [20, 30, 45, 65, 100]}]}
     | _regime_grids(max_steps=[75, 150, 300]),
     fixed={name: {"input_noise": 0.3, "learning_rate": 1e-2} for name in _REGIMES},
-    tuning_frames={"tv": 16, "dip": 1, "dip-sequential": 1, "dip-combined": 2},
-    dip_realisations=4,
+    tuning_frames={"tv": (16, 16), "dip": (1, 4), "dip-sequential": (1, 4), "dip-combined": (2, 4)},
+    dip_realisations=3,
 )
 # Only shows that everything runs.
 SMOKE = Preset(
@@ -74,7 +74,7 @@ SMOKE = Preset(
     grids={"tv": [{"weight": [30.0]}, {"weight": [0.3]}]}
     | {name: [{"max_steps": [1]}] for name in ("dip", *_REGIMES)},
     fixed={name: {"samples": 2} for name in _REGIMES},
-    tuning_frames=dict.fromkeys(FULL.tuning_frames, 1),
+    tuning_frames=dict.fromkeys(FULL.tuning_frames, (1, 2)),
     dip_realisations=2,
     realisations=2,
 )

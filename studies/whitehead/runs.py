@@ -16,7 +16,6 @@ from lowcount.simulate.body import Body
 from lowcount.simulate.grid import Grid
 from lowcount.simulate.phantom import PAPER_LESIONS
 from lowcount.simulate.protocols import PROTOCOLS
-from lowcount.tuning.results import best_settings
 from studies.whitehead.presets import Preset
 
 # The person on whom settings are chosen is not the one on whom they are judged.
@@ -120,26 +119,6 @@ def central_box(scan: lowcount.Scan, shape: tuple[int, int, int]) -> lowcount.Sc
     affine = scan.affine.copy()
     affine[:3, 3] += scan.affine[:3, :3] @ start
     return replace(scan, array=scan.data[tuple(map(slice, start, start + shape))], affine=affine)
-
-
-def tuned_settings(folder: Path, preset: Preset, **options) -> dict[str, dict]:
-    """Each method's best settings on the lung bed of another person, as the paper's grid search."""
-    bed = simulate_bed(folder, preset, "lung", TUNING_SEED, 1)
-    settings = {}
-    for method, grids in preset.grids.items():
-        count, fixed = preset.tuning_frames[method], preset.fixed.get(method, {})
-        pair = [_some_frames(scan, count) for scan in (bed.scan(), bed.truth)]
-        searches = [
-            lowcount.tune(*pair, method, grid, output=folder / method / str(n), **fixed, **options)
-            for n, grid in enumerate(grids, 1)
-        ]
-        settings[method] = fixed | best_settings(min(searches, key=lambda each: each.score.min()))
-    return settings
-
-
-def _some_frames(scan: lowcount.Scan, count: int) -> lowcount.Scan:
-    chosen = ((np.arange(count) + 0.5) * scan.n_frames / count).astype(int)
-    return replace(scan, array=scan.data[..., chosen], frames=None)
 
 
 def _in_memory(path: Path) -> lowcount.Scan:
