@@ -110,7 +110,9 @@ class Line:
             yy += w * y * y
         determinant = xx * dd - xd * xd
         # Below this, x and d are proportional but for rounding, and no line is defined.
-        scale = _ratio(determinant > 1e-12 * xx * dd, determinant)
+        defined = determinant > 1e-12 * xx * dd
+        # Nor is one where the tissue holds a billionth of what has passed: OSEM leaves that in air.
+        scale = _ratio(defined & (dd > 1e-18 * xx), determinant)
         self._inverse = dd * scale, -xd * scale, xx * scale
         self.slope, self.intercept = self._solve(xy, dy)
         self._misfit = np.maximum(yy - self.slope * xy - self.intercept * dy, 0.0)

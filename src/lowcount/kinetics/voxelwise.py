@@ -14,6 +14,7 @@ from lowcount.io.voxels import Spool
 from lowcount.kinetics.line import Design, Line, Pair, Read
 from lowcount.progress import track
 from lowcount.scan import Array, Scan
+from lowcount.window import body_mask, late_image
 
 # Logan keeps some twenty numbers a voxel. For this many voxels, they stay in the processor's cache.
 SLAB_VOXELS = 2**15
@@ -47,12 +48,13 @@ def with_filter_bias(design: Design, raw: Scan, fitted: Pair, sds: Pair) -> Pair
     from lowcount.methods.filters import blur  # Slow to import, and loaded by the filter already.
 
     plain, noise = fit_voxels(design, raw, None)
+    body = body_mask(late_image(raw))
     widened = []
     for own, own_sd, other, other_sd in zip(fitted, sds, plain, cast(Pair, noise), strict=True):
-        excess = blur(
-            (own - other) ** 2 - (other_sd**2 - own_sd**2), BIAS_FWHM_MM, raw.voxel_size_mm
-        )
-        widened.append(np.sqrt(own_sd**2 + np.fmax(excess, 0)))
+        excess = (own - other) ** 2 - (other_sd**2 - own_sd**2)
+        # In air, Logan's intercept can be anything, and must not be averaged into the skin.
+        smooth = blur(np.where(body, excess, np.nan), BIAS_FWHM_MM, raw.voxel_size_mm)
+        widened.append(np.sqrt(own_sd**2 + np.fmax(np.where(body, smooth, excess), 0)))
     return widened[0], widened[1]
 
 
