@@ -30,7 +30,8 @@ def check_structure(survey: Survey, method: str) -> Check:
     body = survey.checked.pick(survey.scan_mask(0))
     poisson = survey.scan.kind == "planar" and not ((raw % 1 > 0) | (raw < 0)).any()
     counts = np.abs(survey.raw.totals * survey.frame_weights)
-    events = event_heights(raw, denoised) * (survey.scan.kind == "dynamic")
+    dynamic = survey.scan.kind == "dynamic"
+    events = event_heights(raw, denoised) if dynamic else np.zeros(len(counts))
     changes = {
         index: largest_change(
             raw[..., index], denoised[..., index], body, poisson=poisson, event=events[index]
@@ -39,7 +40,7 @@ def check_structure(survey: Survey, method: str) -> Check:
     }
     frame: int | None = max(changes, key=lambda index: changes[index].share)
     worst = max(changes.values(), key=lambda change: change.share)
-    if survey.scan.kind == "dynamic":
+    if dynamic:
         weights = survey.frame_weights.astype(np.float32)
         # With alternating signs, what lasts cancels and the noise stays as it is.
         signed = np.where(np.arange(len(weights)) % 2, -weights, weights)

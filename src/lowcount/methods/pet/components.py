@@ -38,6 +38,8 @@ class Components:
         (COMPONENTS, z, y, x): the components, and the local amplitude of their finest noise.
     frame_noise
         (t, z, y, x): the same amplitude for each frame, in units of `scale`.
+    level
+        (z, y, x): the root mean square of that over frames.
     description
         What the network is told about the whole scan. The first six entries are the voxel size
         and the noise correlation along z, y and x.
@@ -48,6 +50,7 @@ class Components:
     images: Tensor
     noise: Tensor
     frame_noise: Tensor
+    level: Tensor
     description: Tensor
 
     def project(self, frames: Tensor) -> Tensor:
@@ -96,7 +99,7 @@ def decompose(frames: Tensor, voxel_mm: Sequence[float]) -> Components:
             strength.clamp(min=1e-3).reciprocal().clamp(max=1.5),
         ]
     )
-    return Components(scale, basis, images, noise_maps, frame_noise, description)
+    return Components(scale, basis, images, noise_maps, frame_noise, overall, description)
 
 
 def typical_level(amplitude: Tensor) -> Tensor:
@@ -104,9 +107,14 @@ def typical_level(amplitude: Tensor) -> Tensor:
     return (amplitude.sum() / amplitude.sqrt().sum().clamp(min=1e-20)).square().clamp(min=1e-6)
 
 
+def finest_band(volumes: Tensor, voxel_mm: Sequence[float]) -> Tensor:
+    """The detail in which noise is measured."""
+    return blur(volumes, BAND_WIDTHS[0], voxel_mm).neg_().add_(volumes)
+
+
 def _fine_noise(frames: Tensor, voxel_mm: Sequence[float]) -> Tensor:
     """Each frame's finest detail, less what the other frames predict of it: edges, not noise."""
-    fine = blur(frames, BAND_WIDTHS[0], voxel_mm).neg_().add_(frames)
+    fine = finest_band(frames, voxel_mm)
     samples = fine[:, ::2, ::2, ::2].flatten(1).double()
     size = samples.norm(dim=1, keepdim=True).clamp(min=1e-20)
     samples /= size

@@ -123,8 +123,7 @@ def _predict(net: PetNet, parts: Components, box: Box, voxel_mm: Sequence[float]
 
 def _occupied(parts: Components) -> Box:
     """The box that holds all the noise and detail of any frame, with a margin."""
-    level = parts.frame_noise.square().mean(0).sqrt_()
-    places = (level >= _EMPTY * typical_level(level)).nonzero()
+    places = (parts.level >= _EMPTY * typical_level(parts.level)).nonzero()
     if not len(places):
         return (slice(None),)
     low, high = (places.amin(0) - _MARGIN).clamp(min=0), places.amax(0) + _MARGIN + 1

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lowcount.methods.pet.blur import blur, voxels_under
-from lowcount.methods.pet.components import BAND_WIDTHS, mix, typical_level
+from lowcount.methods.pet.components import finest_band, mix, typical_level
 
 # Noise is measured at this blur width, about that of a small lesion.
 _LESION_WIDTH = 1.6
@@ -77,8 +77,7 @@ class Residual:
         return blur(volumes, width, self.voxel_mm)
 
     def fine(self, volumes: Tensor) -> Tensor:
-        """The finest band, in which noise is measured."""
-        return volumes - self.blur(volumes, BAND_WIDTHS[0])
+        return finest_band(volumes, self.voxel_mm)
 
     def voxels_under(self, width: float) -> float:
         return voxels_under(width, self.level.shape, self.voxel_mm)
