@@ -38,7 +38,7 @@ def keep_faint(residual: Residual, typical_curve: Tensor) -> None:
 
     peaks = residual.blur((score - _FROM_SDS).clamp_(min=0), 0.8 * _LESION_WIDTH)
     peaks *= _STATIC_GAIN if len(curve) == 1 else _SERIES_GAIN
-    # No peak gets more than the raw frames show.
+    # A peak is held to about what the raw frames show.
     shown = (2 * score - residual.blur(score, _LESION_WIDTH)).clamp_(min=0).mul_(_SHORTFALL)
     peaks = peaks.minimum(shown).mul_(sd)
     # So that regional means stay as they are. Noisier tissue pays more, and cold tissue little.
